@@ -158,6 +158,7 @@ class GpuFound(Struct, frozen=True, tag=True):
     driver: str | None = None
     cuda_version: int | None = None  # the newest that the driver runs: 13000 for 13.0
     parent: str | None = None  # the UUID of the card that this MIG instance is part of
+    capability: int | None = None  # 90 for compute capability 9.0
 
 
 class GpuProcess(Struct, frozen=True):

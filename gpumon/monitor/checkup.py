@@ -4,7 +4,7 @@ import os
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from importlib import util
 
@@ -40,7 +40,7 @@ def check_up() -> Checkup:
             ("Driver and CUDA", "CUDA builds", partial(_builds, cuda)),
             ("Evidence", "NVML", partial(_nvml, nvml)),
             ("Evidence", "kernel log", _kernel_log),
-            ("Evidence", "probes", partial(_probes, cuda)),
+            ("Evidence", "probes", partial(_probes, cuda, gpus)),
             *((_section_of(found), "GPU", partial(_gpu, nvml, found, cancel)) for found in gpus),
             ("Your files", "history", _history),
             ("Your files", "settings", _settings),
@@ -135,8 +135,8 @@ def _kernel_log() -> Iterator[Finding]:
     yield _source("kernel log", state, "the process and the kind of fault behind an Xid", "optional", fix)
 
 
-def _probes(cuda: int | None) -> Iterator[Finding]:
-    if problem := readiness.probe_problem(cuda):
+def _probes(cuda: int | None, gpus: Sequence[GpuFound]) -> Iterator[Finding]:
+    if problem := readiness.probe_problem(cuda, gpus):
         yield "probes", "gap", *problem
     else:
         yield "probes", "ok", "CuPy is installed", None
@@ -195,13 +195,13 @@ def _process_ids(sample: Sample) -> Finding:
 def _probe(nvml: Nvml, found: GpuFound, sample: Sample, card: Sample, cancel: threading.Event) -> Finding:
     if found.gpu not in visible.could_mean([each.gpu for each in nvml.gpus()], os.environ.get("CUDA_VISIBLE_DEVICES")):
         return "probe", "optional", "CUDA_VISIBLE_DEVICES hides this GPU", "unset it, or name the GPU with --gpu"
-    if problem := readiness.probe_problem(found.cuda_version):
+    if problem := readiness.probe_problem(found.cuda_version, nvml.gpus()):
         return "probe", "gap", *problem
     if refusal := admission.refusal(admission.Request(automatic=True), sample, card):
         return "probe", "gap", f"no automatic one now: {refusal.text}", refusal.fix
     if stop := rehearse(found.gpu.uuid, cancel):
-        hung = stop.why == "hang"
-        return "probe", "gap", stop.text, "reboot" if hung else stop.fix or readiness.install_probe(found.cuda_version)
+        fix = stop.fix or readiness.install_probe(found.cuda_version, nvml.gpus())
+        return "probe", "gap", stop.text, "reboot" if stop.why == "hang" else fix
     return "probe", "ok", "ready: CUDA sees this GPU, and the kernels are compiled for it", None
 
 

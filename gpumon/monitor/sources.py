@@ -69,7 +69,7 @@ class GpuSources:
                 self._finder.notice(event)
             case SourceState(source="nvml"):
                 gpus = self.nvml.gpus()
-                missing = probe_problem(gpus[0].cuda_version) if gpus else ("needs a GPU", None)
+                missing = probe_problem(gpus[0].cuda_version, gpus) if gpus else ("needs a GPU", None)
                 self._emit(SourceState(time.monotonic(), "probe", *(missing or ())))
 
 

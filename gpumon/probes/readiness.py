@@ -3,28 +3,34 @@
 import json
 import shlex
 import sys
+from collections.abc import Iterable
 from importlib import metadata, util
 from pathlib import Path
 from urllib.parse import unquote, urlparse
 
 import gpumon
+from gpumon.events import GpuFound
+
+OLDEST_FOR_CUDA_13 = 75  # Turing's compute capability
 
 
-def probe_problem(cuda_version: int | None) -> tuple[str, str] | None:
+def probe_problem(cuda_version: int | None, gpus: Iterable[GpuFound] = ()) -> tuple[str, str] | None:
     """What is missing and how to get it. `cuda_version` is the newest that the driver runs: 13000 for 13.0."""
     driver = cuda_version // 1000 if cuda_version else None
     if driver is not None and driver < 12:
         return f"probes need CUDA 12, and this driver stops at CUDA {driver}", "install NVIDIA driver 525 or later"
     if not (spec := util.find_spec("cupy")) or not spec.origin:
-        return "CuPy is not installed, so no probe can run", install_probe(cuda_version)
+        return "CuPy is not installed, so no probe can run", install_probe(cuda_version, gpus)
     beside_it = metadata.distributions(name="cupy-cuda13x", path=[str(Path(spec.origin).parent.parent)])
     if driver == 12 and any(True for _ in beside_it):
         return "CuPy is built for CUDA 13, and this driver stops at CUDA 12", switch_to_cuda_12()
     return None
 
 
-def install_probe(cuda_version: int | None) -> str:
-    return install_command("cuda12" if cuda_version and cuda_version < 13000 else "cuda13")
+def install_probe(cuda_version: int | None, gpus: Iterable[GpuFound] = ()) -> str:
+    old_driver = cuda_version and cuda_version < 13000
+    old_card = any(found.capability and found.capability < OLDEST_FOR_CUDA_13 for found in gpus)
+    return install_command("cuda12" if old_driver or old_card else "cuda13")
 
 
 def switch_to_cuda_12() -> str:

@@ -63,7 +63,7 @@ class _Probe:
         self.samples: list[Sample] = []  # of the card, from admission on
 
     def run(self, leaving: Collection[int]) -> ProbeDone:
-        if problem := probe_problem(self.found.cuda_version if self.found else None):
+        if problem := probe_problem(self.found.cuda_version if self.found else None, self.nvml.gpus()):
             return self.refused(Stopped("unable", ": ".join(problem)))
         with turn_on(self.gpu.uuid, 0 if self.request.automatic else PATIENCE, self.cancel) as ours:
             if not ours:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+import gpumon
 from gpumon.gpu import nvml, processes
 from gpumon.monitor import checkup
 from gpumon.units import GIB
@@ -99,6 +100,17 @@ def test_each_gpu_says_why_it_cannot_be_probed(driver, cuda, monkeypatch):
     assert "hides" in hidden.detail
     assert [item.section[:5] for item in named(items, "state")] == ["GPU 5"]
     assert all(item.fix for item in items if item.state == "gap")
+
+
+@pytest.mark.parametrize(("capability", "extra"), [(70, "cuda12"), (75, "cuda13"), (NOT_SUPPORTED, "cuda13")])
+@pytest.mark.usefixtures("no_cupy")
+def test_the_extra_to_install_suits_the_oldest_card(driver, capability, extra):
+    driver.add_gpu()
+    driver.add_gpu(capability=capability)
+    items = checkup.check_up().items
+    fixes = [item.fix for item in named(items, "probes") + named(items, "probe")]
+    assert [fix.endswith(f"[{extra}]'") for fix in fixes] == [True] * 3
+    assert f"[{extra}]" in gpumon.probe(0).reason
 
 
 def test_a_mig_card_has_the_counters_and_its_instances_the_probes(driver, cuda):

@@ -17,6 +17,7 @@ VERSION_MISMATCH = "error 18"
 
 HEALTHY = {
     "name": "NVIDIA H100 80GB HBM3",
+    "capability": 90,
     "memory_total": 80 * GIB,
     "memory_reserved": 512 * MIB,
     "memory_used": 0,

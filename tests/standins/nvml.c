@@ -103,6 +103,13 @@ nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t d, nvmlMemory_v2_t *memory)
   return NVML_SUCCESS;
 }
 
+nvmlReturn_t nvmlDeviceGetCudaComputeCapability(nvmlDevice_t d, int *major, int *minor) {
+  READ(gpu_of(d), "capability", *major);
+  *minor = *major % 10;
+  *major /= 10;
+  return NVML_SUCCESS;
+}
+
 nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t d, nvmlUtilization_t *out) {
   READ(gpu_of(d), "utilization", out->gpu);
   return NVML_SUCCESS;

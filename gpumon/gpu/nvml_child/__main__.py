@@ -123,8 +123,12 @@ class Machine:
         name = "NVIDIA GPU"
         with contextlib.suppress(UnicodeDecodeError):  # some WSL drivers answer with garbage
             name = nvml.nvmlDeviceGetName(handle)
+        capability = None
+        with contextlib.suppress(nvml.NVMLError):
+            major, minor = nvml.nvmlDeviceGetCudaComputeCapability(handle)
+            capability = 10 * major + minor
         gpu = Gpu(nvml.nvmlDeviceGetUUID(handle), index, name, pci)
-        tell_parent(GpuFound(time.monotonic(), gpu, self._driver, self._cuda_version, parent))
+        tell_parent(GpuFound(time.monotonic(), gpu, self._driver, self._cuda_version, parent, capability))
         self.samplers.append(Sampler(handle, gpu.uuid))
         return gpu.uuid
 

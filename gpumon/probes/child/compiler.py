@@ -16,9 +16,9 @@ from cupy.cuda import compiler, runtime
 
 from gpumon.probes.child import kernels
 from gpumon.probes.child.errors import Unsuited
+from gpumon.probes.readiness import OLDEST_FOR_CUDA_13
 from gpumon.userfiles import write_atomically
 
-OLDEST_FOR_CUDA_13 = 75
 _MAJOR, _MINOR = 75, 76  # cudaDevAttrComputeCapabilityMajor and Minor, which CuPy does not export
 
 
