@@ -33,7 +33,7 @@ def grouped(stored: Iterable[tuple[str, Summary]]) -> list[list[tuple[str, Summa
             alike[key].append(groups[-1])
     for group in groups:
         if len(group) > 1:
-            group.sort(key=lambda entry: _standing(entry[1]))
+            _put_in_order(group)
     return groups[::-1]
 
 
@@ -45,14 +45,25 @@ def _joins(group: list[tuple[str, Summary]], new: Summary) -> bool:
     if ours.slurm_job and (ours.remote or theirs.remote or new.host != first.host):
         return gap < _SLOWEST_ECHO if new.nature == "echo" else gap < 10 * TOGETHER
     # Two runs of `gpumon run` are two crashes, however close.
-    return gap < TOGETHER and bool(ours.key) != bool(theirs.key) and new.fingerprint == first.fingerprint
+    wrapped = any(each.job and each.job.key for _, each in group)
+    return gap < TOGETHER and bool(ours.key) != wrapped and new.fingerprint == first.fingerprint
 
 
-def _standing(summary: Summary) -> tuple[object, ...]:
+def _put_in_order(group: list[tuple[str, Summary]]) -> None:
+    """Of one crash's two copies, `run`'s knows the exit status, and its id is in the job's output."""
+    wrapped = {(each.host, each.fingerprint) for _, each in group if each.job and each.job.key}
+
+    def is_a_copy(summary: Summary) -> bool:
+        return not (summary.job and summary.job.key) and (summary.host, summary.fingerprint) in wrapped
+
+    group.sort(key=lambda entry: _standing(entry[1], is_a_copy(entry[1])))
+
+
+def _standing(summary: Summary, is_a_copy: bool) -> tuple[object, ...]:
     """A hardware fault explains the rest; otherwise the first to fail with an error of its own."""
     vague = summary.nature == "echo" or (summary.verdict.cause == "undetermined" and not summary.verdict.lean)
     remote = bool(summary.job and summary.job.remote)
-    return summary.verdict.cause != "hardware", vague, remote, summary.time
+    return summary.verdict.cause != "hardware", vague, remote, is_a_copy, summary.time
 
 
 def merged(root: Incident, others: Sequence[Summary]) -> Incident:

@@ -65,9 +65,10 @@ def test_a_hardware_fault_speaks_for_its_job_even_if_it_was_told_last():
     assert ids("--job=77", "--host=node1", "--cause=hardware") == []
 
 
-def test_one_crash_seen_by_run_and_by_watch_is_listed_once_but_a_rerun_is_not():
+@pytest.mark.parametrize("watched", [99.9, 100.1])
+def test_one_crash_seen_by_run_and_by_watch_is_listed_once_but_a_rerun_is_not(watched):
     save("run", 100, job=Job(key="key"))
-    save("watch", 99.9)
+    save("watch", watched)
     save("rerun", 98, job=Job(key="key"))
     assert ids() == ["rerun", "run"]
 
