@@ -137,6 +137,7 @@ def _evidence(failure: Failure, root: Finding, rank: int | None, repeats: int, c
         if finding.kind.nature != "echo" and (finding.xid or not finding.warning):
             others.setdefault((finding.kind_name, finding.xid), finding)
     others.pop((root.kind_name, root.xid), None)
+    others.pop(("failed-check", None), None)  # a runner's banner says nothing that the root does not
     for other in list(others.values())[:3]:
         yield Evidence("xid" if other.xid else "log", None, f"Also, line {other.line.number}: {_quoted(other.text)}")
     yield from followers_evidence({f.rank for f in failure.findings if f.rank is not None} - {rank}, root.kind.nature)

@@ -4,7 +4,7 @@ from string import Template
 
 from gpumon.events import Xid
 from gpumon.gpu import xids
-from gpumon.logs import cuda_errors, prefixes, sizes, tone, wording
+from gpumon.logs import cuda_errors, prefixes, pytest_traces, sizes, tone, wording
 from gpumon.logs.catalog import USER_STACK, Catalog
 from gpumon.logs.findings import Finding, Reading
 from gpumon.logs.lines import Line
@@ -38,7 +38,8 @@ _ANY_EXCEPTION = Signature(id="exception", kind="exception", text="Error", fallb
 
 
 def read_lines(lines: list[Line], catalog: Catalog) -> Reading:
-    reading = Reading(lines, traces_in(lines))
+    traces = [*traces_in(lines), *pytest_traces.traces_in(lines)]
+    reading = Reading(lines, sorted(traces, key=lambda trace: trace.start))
     reading.in_trace = {index for trace in reading.traces for index in trace.body}
     raising = {trace.raised_at: trace for trace in reading.traces if trace.raised_at is not None}
     candidates = candidates_in(reading, catalog)

@@ -6,6 +6,7 @@ from gpumon.logs.catalog import Catalog
 from gpumon.logs.findings import Finding, Reading
 from gpumon.logs.lines import Line
 from gpumon.logs.patterns import compiled
+from gpumon.logs.pytest_traces import HEADINGS
 
 _SIGNS = ("=== ", ".py::", "[ RUN ", ") ... ", " Test ", "E  ", " passed")
 _PYTEST_SECTION = r"={3,} (\w.*?) ={3,}$"
@@ -76,7 +77,7 @@ def _quoted_source(lines: list[Line], sections: dict[int, str]) -> Iterator[int]
     listing = in_report = False
     for index, section in sections.items():
         line = lines[index]
-        if line.text.startswith(("___", "_ _ _", "---")):
+        if line.text.startswith((*HEADINGS, "---")):
             listing = in_report = line.text[0] == "_" and section in ("FAILURES", "ERRORS")
         elif (listing and compiled(_SOURCE).match(line.text)) or (in_report and compiled(_LOCAL).match(line.text)):
             yield index

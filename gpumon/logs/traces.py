@@ -34,9 +34,8 @@ _PYTHON_FRAME = (
     r"|^File (?P<file2>\S+):(?P<line2>\d{1,9})(?:, in (?P<function2>[\w<>.]+)|$)"  # IPython
     r"|^(?:Cell|Input) (?P<file3>In ?\[\d+\]), (?:in <cell )?line:? (?P<line3>\d{1,9})"
     r"|^│ (?P<file4>\S+):(?P<line4>\d{1,9}) in (?P<function4>[\w<>.]+)?"  # Rich
-    r"|^(?P<file5>\S+\.py):(?P<line5>\d{1,9}): (?:in (?P<function5>[\w<>.]+))$"  # pytest
 )
-_RAISED = r"(?:[A-Za-z_][\w<>]*\.)*_?[A-Z]\w*[a-z]\w*(?=:|$)|[a-z_][\w.]*\.(?:error|timeout|gaierror)(?=:)"
+RAISED = r"(?:[A-Za-z_][\w<>]*\.)*_?[A-Z]\w*[a-z]\w*(?=:|$)|[a-z_][\w.]*\.(?:error|timeout|gaierror)(?=:)"
 _JULIA_CALL = r"\s*\[\d+\] (?P<function>[^\s(]*)"
 _JULIA_PLACE = r"(?:^\s*@ (?:[A-Z][\w.]* )?|\sat )(?P<file>\S.*?):(?P<line>\d{1,9})(?: \[inlined\])?(?: \(repeats.*)?$"
 _NATIVE_FRAME = (
@@ -103,7 +102,7 @@ def is_library(file: str) -> bool:
 
 def _frame(match: re.Match[str], function: str | None = None) -> Frame:
     """A pattern's alternatives number their groups: file, file2 and so on."""
-    parts = {name.rstrip("2345"): value for name, value in match.groupdict().items() if value}
+    parts = {name.rstrip("234"): value for name, value in match.groupdict().items() if value}
     return Frame(parts["file"], int(parts["line"]), parts.get("function", function), is_library(parts["file"]))
 
 
@@ -140,7 +139,7 @@ def _python(lines: list[Line]) -> Iterator[Trace]:
             trace = Trace("python", index, from_hook=not margin and bool(compiled(_HOOK).search(line.prefix)))
             unfinished[line.speaker] = _Open(trace, margin, True, "call first)" in text)
             continue
-        if not current and 'File "' not in text and ": in " not in text:
+        if not current and 'File "' not in text:
             continue
         text = current.unindented(text) if current else text
         if frames := [_frame(match) for match in compiled(_PYTHON_FRAME).finditer(text)]:
@@ -159,7 +158,7 @@ def _ends_trace(current: _Open, index: int, text: str) -> bool:
     if current.innermost_first:
         return True
     bare = compiled(r"^(?:\s|\| |E  )+").sub("", text)  # exception groups and pytest indent theirs
-    if name := compiled(_RAISED).match(bare):
+    if name := compiled(RAISED).match(bare):
         conventional = name[0].endswith(("Error", "Exception", "Interrupt", "Exit"))
         follows_frames = bare == text and current.trace.frames and not current.strays
         follows_frames = follows_frames and (current.headed or "." in name[0])
