@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Container, Iterable
 from itertools import filterfalse, islice
 
-from gpumon.logs import tone
+from gpumon.logs import restarts, tone
 from gpumon.logs.findings import Finding, Reading
 from gpumon.logs.patterns import compiled
 
@@ -22,6 +22,9 @@ def went_on(reading: Reading, error: Finding, until: int, until_offset: int) -> 
     """Judged by the lines from `error` up to the index `until`, which is at `until_offset` in the log."""
     printed = until_offset - error.line.offset - len(error.line.text)
     following = _following(reading, error, until)
+    uncaught = bool(error.trace and error.trace.reaches_main)
+    if uncaught and not error.warning and restarts.starts_over(reading, error.start, following):
+        return recovered(reading, error, min(until, error.index + 2)) and bool(_progress(following)[0])
     if printed > LONG_AFTER and (
         error.warning or len(following) >= _ENOUGH_OUTPUT or not _only_chatter(reading, error)
     ):
@@ -31,7 +34,6 @@ def went_on(reading: Reading, error: Finding, until: int, until_offset: int) -> 
     progress, steady = _progress(following)
     if steady and error.trace:
         return True
-    uncaught = bool(error.trace and error.trace.reaches_main)
     if (progress or not uncaught) and error.kind.outcome != "fatal":
         # A batch script says "training finished" whatever happened, so after a traceback it takes work as well.
         believable = error.warning or error.kind.often_handled or progress or not error.trace
