@@ -5,10 +5,13 @@ import os
 import time
 
 from gpumon.events import Emit
+from gpumon.gpu import processes
 from gpumon.logs.catalog import Catalog
 from gpumon.logs.follow.live import LiveLog
 from gpumon.logs.follow.tail import CHUNK, Tail, Truncated
 from gpumon.logs.follow.writers import Writers, on_network
+
+_RECHECK = 5.0  # seconds between searches of /proc for a deleted log's writers
 
 
 class Followed:
@@ -18,6 +21,7 @@ class Followed:
         self.tail = Tail(name)
         self._path = os.path.realpath(name)
         self.on_network = on_network(self._path)
+        self._held_until = 0.0
         self.restart()
         written = self.tail.status.st_mtime
         self._written_at = time.monotonic() - max(0.0, time.time() - written)
@@ -26,9 +30,20 @@ class Followed:
 
     def restart(self) -> None:
         source = os.fsencode(self.name).decode(errors="replace")
-        self._log = LiveLog(source, self._path, Writers(self._path), self.on_network, self._catalog, self._emit)
+        self._writers = Writers(self._path)
+        self._log = LiveLog(source, self._path, self._writers, self.on_network, self._catalog, self._emit)
         self._past_bytes = 0
         self.problem: str | None = None
+
+    def is_abandoned(self) -> bool:
+        """Deleted, and open in no job: holding it any longer would keep its disk space taken."""
+        if self.tail.status.st_nlink:
+            return False
+        if not self._writers.alive():
+            return True
+        if time.monotonic() >= self._held_until and processes.writers(self.tail.current_name()):
+            self._held_until = time.monotonic() + _RECHECK
+        return time.monotonic() >= self._held_until
 
     def poll(self) -> None:
         """Read one chunk at most; `tail.behind` says whether there is more."""

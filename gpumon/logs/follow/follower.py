@@ -92,6 +92,7 @@ class Follower:
         for inode, file in list(self._files.items()):
             self._turn_to(file.name)
             try:
+                abandoned = file.is_abandoned()  # asked first, so that its last words are still read
                 file.poll()
             except OSError as error:  # a stale NFS handle, a failing disk: the next scan opens it afresh
                 self._files.pop(inode).tail.close()
@@ -101,9 +102,10 @@ class Follower:
             except Exception as error:  # a line that trips the reader must not blind it to the rest
                 self._emit(bug_report(error))
                 file.restart()
+                continue
             behind |= file.tail.behind
-            if not file.tail.status.st_nlink and not file.tail.behind:
-                self._files.pop(inode).tail.close()  # holding a deleted file would keep its disk space taken
+            if abandoned and not file.tail.behind:
+                self._files.pop(inode).tail.close()
         return behind
 
     def _scan(self) -> None:

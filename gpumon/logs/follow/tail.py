@@ -36,5 +36,9 @@ class Tail:
     def behind(self) -> bool:
         return self.offset < self.status.st_size
 
+    def current_name(self) -> str:
+        """As /proc shows it for every process that has the file open, deleted or not."""
+        return os.readlink(f"/proc/self/fd/{self._descriptor}")
+
     def close(self) -> None:
         os.close(self._descriptor)

@@ -28,8 +28,11 @@ class Writers:
         self._known: tuple[JobProcess, ...] = ()
         self._alive_at = self._next_search = 0.0
 
+    def alive(self) -> bool:
+        return any(psutil.pid_exists(process.pid) for process in self._known)
+
     def writing(self, now: float) -> tuple[JobProcess, ...]:
-        if any(psutil.pid_exists(process.pid) for process in self._known):
+        if self.alive():
             self._alive_at = now
         elif now >= max(self._next_search, Writers._rested_at):
             self._search(now)

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import threading
 import time
+from pathlib import Path
 
 import pytest
 from watchdog.observers import Observer
@@ -11,7 +12,7 @@ from watchdog.observers import Observer
 from gpumon.errors import InputError
 from gpumon.events import CrashSeen, LogGrew, LogState, SourceState
 from gpumon.logs.catalog import load_catalog
-from gpumon.logs.follow import follower, targets, writers
+from gpumon.logs.follow import followed, follower, targets, writers
 from gpumon.logs.follow.follower import Follower
 from gpumon.logs.reader import LogReader
 from tests import crashes
@@ -141,6 +142,28 @@ def test_a_symlink_is_followed_to_its_new_target(follow, log, tmp_path):
     link.unlink()
     link.symlink_to("second.txt")
     assert following.crash().path == str(tmp_path / "second.txt")
+
+
+def test_a_deleted_log_is_read_for_as_long_as_its_job_has_it_open(follow, tmp_path, monkeypatch):
+    def held():
+        return any(os.path.realpath(link) == f"{log} (deleted)" for link in Path("/proc/self/fd").iterdir())
+
+    monkeypatch.setattr(followed, "_RECHECK", 0.2)
+    monkeypatch.setattr(writers.Writers, "_rested_at", 0.0)
+    (log := tmp_path / "a.log").touch()
+    following = follow(log)
+    script = f"print('step 1'); input(); print({crashes.FAULT!r}); input(); import os; os.close(1); os.read(0, 1)"
+    with log.open("w") as output:
+        job = subprocess.Popen([sys.executable, "-uc", script], stdin=subprocess.PIPE, stdout=output, bufsize=0)
+    with job:
+        eventually(lambda: any(grew.writers for grew in following.of(LogGrew)))
+        log.unlink()
+        eventually(lambda: following.problem(log) == follower.WAITING)
+        job.stdin.write(b"\n")
+        assert "illegal memory" in following.crash().crash.error.text
+        assert held()
+        job.stdin.write(b"\n")
+        eventually(lambda: not held())
 
 
 def test_a_folder_that_is_removed_and_made_again(follow, tmp_path):
