@@ -38,8 +38,11 @@ def discount(reading: Reading, catalog: Catalog) -> None:
     for indices, announced in _runs_that_passed(lines):
         (passed if announced else perhaps_passed).update(indices)
     reading.findings = [finding for finding in reading.findings if finding.trace or finding.index not in source]
+    in_full = [finding.text[1:].lstrip() for finding in reading.findings if finding.text.startswith("E  ")]
     for finding in reading.findings:
         index = finding.index
+        if _is_cut_from(finding.text, in_full):
+            finding.recast("failed-check", catalog)
         if index in ctests:
             finding.rank = None  # `ctest -V` numbers each test's lines just as srun numbers a rank's
         if (index in passed or ctests.get(index) or sections.get(index) in _PASSES) and not _from_outside(finding):
@@ -48,6 +51,14 @@ def discount(reading: Reading, catalog: Catalog) -> None:
             finding.recast("gpu-error", catalog, _QUOTES_HARDWARE)
         elif finding.kind.cause == "hardware" and index in perhaps_passed and not _from_outside(finding):
             finding.recast("gpu-error", catalog, _BEFORE_PASSES)
+
+
+def _is_cut_from(text: str, errors: list[str]) -> bool:
+    """pytest's summary cuts each error to the terminal's width, and what is left can read as another."""
+    if not text.startswith(("FAILED ", "ERROR ")) or not text.endswith("..."):
+        return False
+    start = text.partition(" - ")[2].removesuffix("...")
+    return bool(start) and any(error.startswith(start) for error in errors)
 
 
 def _from_outside(finding: Finding) -> bool:

@@ -30,10 +30,11 @@ _FRESH_START = re.compile(
     r"""\s*$ | [|+].*[|+]\s*$ | \s*(?:File\ "|Traceback\ \(|Stacktrace:|frame\ \#\d|={9}\ |what\(\):|terminate\ called)
     | \[(?:rank\d|\ *\d+\.\d{6}\]|[EWIF]\ ?\d\d|\d{4}-\d\d) | \d{4}-\d\d-\d\d[T\ ]\d\d:
     | \d\d:\d\d:\d\d[ ] | [EWIF]\d{4}\ \d\d: | \ *\d+/\d+\ Test\ +\#
-    | E\ {3} | _\ _\ _ | Fatal\ Python\ error: | (?:Aborted|Segmentation\ fault|Killed)(?:\ \(core\ dumped\))?$
+    | Fatal\ Python\ error: | (?:Aborted|Segmentation\ fault|Killed)(?:\ \(core\ dumped\))?$
     | (?:ERROR|WARNING|INFO|NVRM)[:\ ] | (?:[a-z_][\w.]*\.)?[A-Z]\w+(?:Error|Exception):\ """,
     re.VERBOSE,
 )
+_PYTEST_LINES = ("E   ", "_ _ _")
 _UNDERLINE = re.compile(r"[ |]*[\^~]+$")  # often just as long as the source line above it
 _TABLE_ROW = re.compile(r"\| ((?:Warning|Error|Info)[^|]{0,12}?)? {2,40}\| ([^|]{20,200})  \|$")
 _SENTENCE_END = re.compile(r" [a-z]{2,20}[.!]$")
@@ -142,6 +143,7 @@ def _may_continue(line: "Line", following: "Line") -> bool:
         and not line.text.endswith(_RULES)
         and following.speaker in ("", line.speaker)
         and not _FRESH_START.match(following.text)
+        and not following.text.startswith(_PYTEST_LINES)
         and bool(_UNDERLINE.match(line.text)) == bool(_UNDERLINE.match(following.text))
         and not (prefixes.has_prefix(following.text) and prefixes.has_prefix(line.text))
         and line.text[:24].translate(_DIGITS)[:8] != following.text[:24].translate(_DIGITS)[:8]  # rows of one table
