@@ -6,6 +6,7 @@ from gpumon.cli.status import NOTHING_WRONG
 from gpumon.monitor.checkup import check_up
 from gpumon.output import json
 from gpumon.output.checkup import print_checkup
+from gpumon.settings import Settings
 
 
 @click.command()
@@ -15,9 +16,17 @@ def doctor(as_json: bool) -> int:
 
     It takes nothing from any GPU, and exits with status 0 whatever it finds.
     """
-    checkup = check_up()
+    checkup = check_up(_check_screen)
     if as_json:
         click.echo(json.render(checkup))
     else:
         print_checkup(checkup)
     return NOTHING_WRONG
+
+
+def _check_screen(settings: Settings) -> None:
+    from gpumon.tui.keys import Keymap  # here, so that `gpumon --help` does not import Textual
+    from gpumon.tui.themes import load_themes
+
+    load_themes(settings.theme)
+    Keymap(settings.keys)

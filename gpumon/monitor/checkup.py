@@ -16,10 +16,11 @@ from gpumon.gpu.kernel_log import KernelLog
 from gpumon.gpu.nvml import Nvml
 from gpumon.history.store import Store
 from gpumon.logs.catalog import USER_STACK, load_catalog
+from gpumon.monitor import alerts
 from gpumon.output.checkup import Checkup, Item, State
 from gpumon.probes import admission, installed, readiness
 from gpumon.probes.rehearsal import rehearse
-from gpumon.settings import load_settings, settings_path
+from gpumon.settings import Settings, load_settings, settings_path
 
 DEADLINE = 20.0  # for everything after NVML's own start, which has a deadline too
 _HOST_PID_NAMESPACE = "pid:[4026531836]"  # the same on every Linux
@@ -29,7 +30,8 @@ Finding = tuple[str, State, str, str | None]  # an item without its section
 Examination = tuple[str, str, Callable[[], Iterator[Finding]]]  # its section, and its name if it gives no answer
 
 
-def check_up() -> Checkup:
+def check_up(check_screen: Callable[[Settings], object] = lambda settings: None) -> Checkup:
+    """`check_screen` raises InputError for settings that the terminal UI would refuse."""
     cancel = threading.Event()
     with Nvml() as nvml:
         nvml.wait_ready()
@@ -43,7 +45,7 @@ def check_up() -> Checkup:
             ("Evidence", "probes", partial(_probes, cuda, gpus)),
             *((_section_of(found), "GPU", partial(_gpu, nvml, found, cancel)) for found in gpus),
             ("Your files", "history", _history),
-            ("Your files", "settings", _settings),
+            ("Your files", "settings", partial(_settings, check_screen)),
             ("Your files", "signatures", _signatures),
             ("Tools", "tools", _tools),
         ]
@@ -217,8 +219,10 @@ def _history() -> Iterator[Finding]:
         yield "history", "ok", str(store.folder), None
 
 
-def _settings() -> Iterator[Finding]:
+def _settings(check_screen: Callable[[Settings], object]) -> Iterator[Finding]:
     settings, path = load_settings(), settings_path()
+    check_screen(settings)
+    alerts.check(settings)
     yield "settings", "ok", str(path) if path.exists() else f"the defaults; there is no {path}", None
     if not settings.auto_probe:
         yield "auto_probe", "gap", "off, so most GPU faults stay undetermined", "set auto_probe to true"

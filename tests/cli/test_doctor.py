@@ -174,3 +174,14 @@ def test_the_users_broken_files_are_gaps_not_refusals(driver, monkeypatch):
     assert [items[name]["state"] for name in ("settings", "signatures", "history")] == ["gap"] * 3
     assert "auto_prob" in items["settings"]["detail"]
     assert "GPUMON_STATE_DIR" in items["history"]["fix"]
+
+
+@pytest.mark.parametrize(
+    ("setting", "named_mistake"),
+    [('theme = "lite"', "lite"), ('keys.quit = "ctl+q"', "ctl+q"), ('notify = ["slak://a/b"]', "slak://")],
+)
+def test_settings_that_another_command_would_refuse_are_a_gap(driver, setting, named_mistake):
+    (config := Path(os.environ["GPUMON_CONFIG_DIR"])).mkdir()
+    (config / "settings.toml").write_text(setting)
+    (item,) = [item for item in json.loads(run("--json"))["items"] if item["name"] == "settings"]
+    assert (item["state"], named_mistake in item["detail"]) == ("gap", True)
