@@ -1,7 +1,9 @@
 """The command line. Each command is a thin module, imported only when it is run."""
 
+import errno
 import importlib
 import io
+import os
 import sys
 from typing import NoReturn
 
@@ -50,6 +52,11 @@ def main() -> NoReturn:
         _refuse(str(error))
     except click.Abort:
         sys.exit(INTERRUPTED)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python's last flush fails too
+        _refuse(f"cannot write {error.filename or 'the output'}: {error.strerror}")
 
 
 def _refuse(message: str) -> NoReturn:

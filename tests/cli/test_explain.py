@@ -13,6 +13,7 @@ import pytest
 
 from gpumon.cli.explain import WORTH_A_BAR
 from tests.logs.reading import FAULT, OUT_OF_MEMORY, PEER_CLOSED, steps, traceback
+from tests.running import run
 
 EXPLAIN = [sys.executable, "-m", "gpumon", "explain"]
 CRASH = traceback(FAULT).encode()
@@ -172,3 +173,9 @@ def test_it_runs_without_anything_that_only_linux_or_a_gpu_has():
         "gpumon.gpu.kernel_log",
     )
     assert [name for name in done.stderr.decode().split() if name.startswith(linux_only)] == []
+
+
+def test_output_to_a_full_disk_is_refused_in_one_line():
+    with open("/dev/full", "w") as full:
+        result = run("explain", "-", input=FAULT, capture_output=False, stdout=full, stderr=subprocess.PIPE)
+    assert (result.returncode, result.stderr) == (2, "gpumon: cannot write the output: No space left on device\n")
