@@ -123,6 +123,7 @@ class JobEnded(Struct, frozen=True):
     crashes: tuple[Crash, ...] = ()  # of its whole output, read as a finished log
     oom_kills: int | None = None  # in its cgroup while it ran, if that can be read
     stopped_at: float | None = None  # when it was told to end, by Ctrl-C or a scheduler
+    unread: bool = False  # the reader of its output had gone, as `head` does
 
 
 class Recalled(Struct, frozen=True):

@@ -1,8 +1,9 @@
 """Settings: a flag outranks the environment, which outranks settings.toml, which outranks the default."""
 
+import contextlib
 import os
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_type_hints
 
 import msgspec
 
@@ -26,6 +27,7 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 _FROM_ENVIRONMENT = ("auto_probe", "bell", "theme", "keep_days", "stall_after", "notify", "on_incident")
+_FOR_EVER = 36_500  # days
 
 
 def settings_path() -> Path:
@@ -35,21 +37,36 @@ def settings_path() -> Path:
 def load_settings(**flags: Any) -> Settings:
     """`flags` that are None or empty were not given."""
     settings = read_toml(settings_path(), Settings) if os.path.lexists(settings_path()) else Settings()
-    values = {}
-    for field in msgspec.structs.fields(Settings):
-        variable = f"GPUMON_{field.name.upper()}"
-        if field.name in _FROM_ENVIRONMENT and (text := os.environ.get(variable)):
-            try:
-                values[field.name] = msgspec.convert(text, field.type, strict=False)
-            except msgspec.ValidationError as error:
-                expected = (
-                    "true or false"
-                    if field.type is bool
-                    else "a whole number" + (" above 0" if field.name == "keep_days" else "")
-                )
-                raise InputError(f"{variable}={text}: expected {expected}") from error
-    given = {name: flag for name, flag in flags.items() if flag not in (None, ())}
-    return msgspec.structs.replace(settings, **values | given)
+    values = {name: _from_environment(name) for name in _FROM_ENVIRONMENT}
+    return msgspec.structs.replace(settings, **_given(values) | _given(flags))
+
+
+def usable_settings(**flags: Any) -> Settings:
+    """Each setting that can be read by itself. The mistake may be in `keep_days`, so nothing expires meanwhile."""
+    values: dict[str, Any] = {}
+    with contextlib.suppress(InputError):
+        for name, value in read_toml(settings_path(), dict[str, Any]).items():
+            with contextlib.suppress(msgspec.ValidationError):
+                values[name] = getattr(msgspec.convert({name: value}, Settings), name)
+    for name in _FROM_ENVIRONMENT:
+        with contextlib.suppress(InputError):
+            values |= _given({name: _from_environment(name)})
+    return msgspec.structs.replace(Settings(), **values | _given(flags) | {"keep_days": _FOR_EVER})
+
+
+def _given(values: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value not in (None, ())}
+
+
+def _from_environment(name: str) -> Any:
+    if not (text := os.environ.get(variable := f"GPUMON_{name.upper()}")):
+        return None
+    kind = get_type_hints(Settings, include_extras=True)[name]
+    try:
+        return msgspec.convert(text, kind, strict=False)
+    except msgspec.ValidationError as error:
+        expected = "true or false" if kind is bool else "a whole number" + (" above 0" if name == "keep_days" else "")
+        raise InputError(f"{variable}={text}: expected {expected}") from error
 
 
 def remember_theme(name: str) -> None:

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import click
-from msgspec.structs import replace
 
 from gpumon.cli.options import ANY_PATH, monitor_options
 from gpumon.cli.status import BY_CAUSE, CANNOT_RUN, NO_SUCH_COMMAND
@@ -16,7 +15,7 @@ from gpumon.jobs.signals import exit_like
 from gpumon.jobs.wrapper import Result, Wrapper
 from gpumon.model import Notice, Report
 from gpumon.output import json, text
-from gpumon.settings import Settings, load_settings
+from gpumon.settings import Settings, load_settings, usable_settings
 from gpumon.untrusted import plain
 
 
@@ -61,8 +60,8 @@ def _settings(flags: dict[str, Any]) -> Settings:
     try:
         settings = load_settings(**flags)
     except InputError as error:
-        _say(f"{error}; running with the default settings")
-        return replace(Settings(), **{name: flag for name, flag in flags.items() if flag not in (None, ())})
+        _say(f"{error}; running with the settings that can be read")
+        settings = usable_settings(**flags)
     if settings.notify_urls:
         from gpumon.monitor import alerts
 

@@ -19,6 +19,7 @@ from gpumon.events import WORTH_A_PROBE, WRAPPED_OUTPUT, Crash, CrashSeen, Event
 from gpumon.model import Gpu, Incident, Report
 
 WAIT_FOR_EXIT = 60.0  # after an error on the host, which a job that lives on may well have handled
+TEARDOWN = 5.0  # after an order to stop, even kernels fault, as their peers' memory goes away
 _unlogged = itertools.count()
 
 
@@ -48,7 +49,7 @@ class WrappedCorrelator(Correlator):
             self.footprint.update()
 
     def _end(self, ended: JobEnded, footprint: Footprint) -> None:
-        self.ended = ended
+        self.ended = ended = replace(ended, stopped_at=self._stopped_at(ended))
         for case in self.cases:
             self._gather(case, ended.time)
         fatal = [crash for crash in ended.crashes if not crash.survived]
@@ -67,6 +68,18 @@ class WrappedCorrelator(Correlator):
         if last := self._last or (alive[-1] if alive else None):
             self._last, last.ending, last.stale = last, tuple(endings.evidence(ended)), True
             self.probes.hurry(last)
+
+    def _stopped_at(self, ended: JobEnded) -> float | None:
+        """When the job was told to stop, if that is what ended it."""
+        fatal = [crash for crash in ended.crashes if not crash.survived]
+        if ended.stopped_at is None:
+            # Python turns SIGPIPE into an exception, and may have nowhere left to print it.
+            only_the_pipe = ended.unread and ended.status in (1, 120) and all("Broken" in c.error.text for c in fatal)
+            return ended.time if only_the_pipe else None
+        # A handler for the signal may raise anything, but it does not fault a kernel or run out of memory by design.
+        real = {each.fingerprint for each in fatal if each.nature in ("fault", "kernel", "allocation")}
+        later = (case.crash for case in self.cases if case.time > ended.stopped_at + TEARDOWN)
+        return None if any(crash and crash.fingerprint in real for crash in later) else ended.stopped_at
 
     def _was_survived(self, case: Case, ended: JobEnded) -> bool:
         if ended.status == 0:

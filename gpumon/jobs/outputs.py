@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+import select
 import selectors
 import signal
 import socket
@@ -47,6 +48,11 @@ class Output:
         """The job has its end now. gpumon keeps a terminal's, to resize it."""
         if not self._is_terminal:
             os.close(self.jobs_end)
+
+    def has_lost_its_reader(self) -> bool:
+        destination = select.poll()
+        destination.register(self.descriptors[0], select.POLLERR)
+        return not self._is_terminal and bool(destination.poll(0))
 
     def drain(self) -> None:
         with contextlib.suppress(OSError):

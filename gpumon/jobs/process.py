@@ -30,6 +30,8 @@ class JobHandle:
         while (spare := os.open(os.devnull, os.O_RDWR)) < 3:
             pass  # holds the place of a closed stream, which the job will find closed too
         os.close(spare)
+        # What gpumon was told to ignore, as by nohup, the job ignores too.
+        self._stopping = {number for number in signals.STOPPING if signal.getsignal(number) != signal.SIG_IGN}
         self.outputs: list[Output] = []
         self.stopped_at: float | None = None
         self.pid = 0
@@ -77,7 +79,7 @@ class JobHandle:
         status, now = os.waitstatus_to_exitcode(ended[1]), time.monotonic()
         while pending := signal.sigtimedwait(signals.PASSED_ON, 0):
             asked[pending.si_signo] = now - 1
-        stops = [when for number, when in asked.items() if number in signals.STOPPING and now - when < STOPS_WITHIN]
+        stops = [when for number, when in asked.items() if number in self._stopping and now - when < STOPS_WITHIN]
         stops += [asked[-status]] if -status in asked else []
         stops += [now - 1] if status in (-signal.SIGINT, -signal.SIGPIPE) else []  # a person, or `| head`
         self.stopped_at = min(stops) - 0.1 if stops else None
@@ -85,7 +87,7 @@ class JobHandle:
 
     def is_told_to_stop(self) -> bool:
         """After the job has ended: whether gpumon should now stop waiting for evidence."""
-        if told := signal.sigtimedwait(signals.STOPPING, 0):
+        if told := signal.sigtimedwait(self._stopping, 0):
             grace = 0 if told.si_signo == signal.SIGINT else AFTER_TERM
             self._give_up_at = min(self._give_up_at, time.monotonic() + grace)
         return time.monotonic() >= self._give_up_at

@@ -63,7 +63,8 @@ class JobSources(GpuSources):
         for found in self.nvml.gpus()[:1]:
             self.nvml.fresh(found.gpu.uuid, timeout=0.5)  # an Xid of the last moment comes before this answer
         crashes = tuple(self._whole.crashes(final=True))
-        self._emit(ended := JobEnded(time.monotonic(), status, crashes, kills, self._job.stopped_at))
+        unread = any(output.has_lost_its_reader() for output in self._job.outputs)
+        self._emit(ended := JobEnded(time.monotonic(), status, crashes, kills, self._job.stopped_at, unread))
         return ended
 
     def writing(self, now: float) -> tuple[JobProcess, ...]:
@@ -114,9 +115,11 @@ class Watcher(Monitor):
 
     def conclude(self, status: int, give_up: Callable[[], bool]) -> Report:
         ended = self._job_sources.end(status, give_up)
-        deadline = time.monotonic() + (VERDICT_WAIT if ended.stopped_at is None else 1.0)
         with self._lock:
-            while not self._wrapped.finished and time.monotonic() < deadline and not give_up():
+            while not self._wrapped.finished and not give_up():
+                stopped = (self._wrapped.ended or ended).stopped_at is not None
+                if time.monotonic() - ended.time > (1.0 if stopped else VERDICT_WAIT):
+                    break
                 self._lock.wait(0.1)
             report = self._wrapped.report()
         one_of_several = os.environ.get("SLURM_STEP_NUM_TASKS", "1") != "1" and ended.stopped_at is None

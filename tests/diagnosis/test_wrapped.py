@@ -142,3 +142,28 @@ def test_what_srun_prints_of_other_nodes_is_not_laid_on_this_ones_gpu():
     scenario = started(on=None, remote=True, auto_probe=True)
     (incident,) = ended(scenario, 1, crashes.FAULT).incidents
     assert (incident.gpu, scenario.launched) == (None, [])
+
+
+@pytest.mark.parametrize(
+    ("output", "seconds_later", "expected"),
+    [
+        (crashes.FAULT, 8, ["undetermined, leans code"]),
+        (crashes.OUT_OF_MEMORY, 8, ["confirmed resources"]),
+        (crashes.FAULT, 1, []),
+        (crashes.TYPO, 8, []),
+    ],
+)
+def test_a_job_that_works_on_after_an_order_to_stop_can_still_crash(output, seconds_later, expected):
+    scenario = started()
+    told = scenario.now
+    scenario.wait(seconds_later)
+    scenario.log(output, WRAPPED_OUTPUT)
+    assert labels(ended(scenario, 1, output, stopped_at=told)) == expected
+
+
+@pytest.mark.parametrize(
+    ("status", "output", "count"),
+    [(1, "", 0), (1, "BrokenPipeError: [Errno 32] Broken pipe\n", 0), (1, crashes.TYPO, 1), (-signal.SIGSEGV, "", 1)],
+)
+def test_a_closed_pipe_excuses_only_its_own_error(status, output, count):
+    assert len(ended(started(), status, output, unread=True).incidents) == count

@@ -138,6 +138,23 @@ def test_a_reader_that_leaves_ends_the_job_with_sigpipe():
         assert (process.stderr.read(), process.wait()) == (b"", -signal.SIGPIPE)
 
 
+@pytest.mark.parametrize("errors", [subprocess.PIPE, subprocess.STDOUT])
+def test_nor_is_that_an_incident_where_python_makes_it_an_exception(errors):
+    with wrapped(sys.executable, "-c", "while True: print('step', flush=True)", stderr=errors) as process:
+        process.stdout.close()
+        assert process.wait() in (1, 120)
+    assert run("incidents", "--ids").stdout == ""
+
+
+def test_a_hang_up_under_nohup_hides_no_later_crash():
+    script = "print('ready', flush=True); input(); {}['rate']"
+    ignoring = {"preexec_fn": lambda: signal.signal(signal.SIGHUP, signal.SIG_IGN)}
+    with wrapped(sys.executable, "-c", script, **ignoring) as process:
+        process.stdout.readline()
+        os.killpg(process.pid, signal.SIGHUP)
+        assert b"CONFIRMED CODE" in process.communicate(b"\n")[1]
+
+
 def test_a_full_disk_or_a_closed_stdout_does_not_stop_the_job():
     with open("/dev/full", "w") as full:
         assert run("run", "--", "seq", "1000000", capture_output=False, stdout=full).returncode == 0

@@ -2,10 +2,14 @@
 
 import json
 import os
+import time
 
 import pytest
 
+from gpumon.history.store import MOST_RECENT_KEPT, Store
 from gpumon.jobs import cgroup, core_dump, identity
+from gpumon.settings import settings_path
+from gpumon.units import DAY
 from tests import crashes
 from tests.running import job, label, run
 
@@ -210,3 +214,17 @@ def test_a_plain_cause_needs_one_run_and_the_table_shows_it(driver, tmp_path, mo
     result = run("reproduce", "--", *job(f"cry={crashes.OUT_OF_MEMORY}", "exit=1"))
     assert (result.returncode, result.stdout.count("as it is")) == (13, 1)
     assert "CONFIRMED RESOURCES" in result.stdout
+
+
+def test_a_typo_in_the_settings_costs_neither_the_other_settings_nor_old_incidents(driver, cuda, judge):
+    driver.add_gpu()
+    settings_path().parent.mkdir()
+    settings_path().write_text("keep_dais = 3650\nauto_probe = false\n")
+    store = Store()
+    store.prepare()
+    for number in range(MOST_RECENT_KEPT + 1):
+        store.path(f"old-{number}").touch()
+        os.utime(store.path(f"old-{number}"), (0, time.time() - 200 * DAY))
+    result = judge(*BUGGY)
+    assert "keep_dais" in result.stderr
+    assert (result.labels, cuda.calls(0), len(store.names())) == (["leans code"], [], MOST_RECENT_KEPT + 2)
