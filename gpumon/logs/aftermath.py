@@ -20,7 +20,7 @@ def settle(reading: Reading, catalog: Catalog) -> None:
         if unexplained and finding.trace and finding.trace.in_library_import:
             finding.recast("broken-package", catalog)
     for earlier, later in pairwise(reading.findings):
-        if _carries(earlier, later):
+        if _carries(earlier, later) or (later.text.startswith("caused by: ") and _is_plain_exception(earlier)):
             earlier.recast("wrapper", catalog)
         elif link := _chain(earlier, later, reading):
             routine = link == "handling" and earlier.trace and earlier.trace.raised.startswith(_ROUTINE)

@@ -37,7 +37,8 @@ class Finding(Struct):
     @property
     def is_fatal(self) -> bool:
         """Whatever is printed next, the process did not live through this."""
-        return self.kind.outcome == "fatal" or bool(self.trace and self.trace.ended_process)
+        ended = self.trace.ended_process if self.trace else self.text.startswith("ERROR: LoadError: ")  # Julia's top
+        return self.kind.outcome == "fatal" or ended
 
     def excuse(self) -> None:
         self.warning = self.excused = True

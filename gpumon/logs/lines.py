@@ -46,7 +46,7 @@ def clean_lines(excerpt: Excerpt, anchors: Anchors) -> list[Line]:
     lines = unwrap.inside_messages(lines, anchors)
     for line in lines:
         line.text = line.text.rstrip()
-    return unwrap.under_headings(unwrap.inside_cells(lines))
+    return unwrap.under_headings(unwrap.inside_boxes(unwrap.inside_cells(lines)))
 
 
 def _split(excerpt: Excerpt) -> list[Line]:

@@ -14,6 +14,7 @@ from gpumon.logs.signature import Signature
 from gpumon.logs.traces import Trace, traces_in
 
 _RECOVERY_ACTION = 154  # the Xid that says what the GPU now needs
+_LONGEST_RECORD = 50  # lines
 _KIND_OF_XID: dict[xids.Meaning, str] = {
     "memory": "ecc",
     "hardware": "hardware",
@@ -70,7 +71,7 @@ def _finding(
     best = max(fitting, key=_precedence)
     if best.kind.outcome == "noise" or f"{best.stack}.{best.signature.id}" in catalog.silenced:
         return None
-    if not trace and best.stack != USER_STACK and tone.only_mentions(best.text):
+    if not trace and best.stack != USER_STACK and (tone.only_mentions(best.text) or tone.is_listing(line.text)):
         return None
     if best.kind.outcome == "notice" and not best.kind.last_word and _was_thrown(best.text, trace):
         # Harmless elsewhere, but here it was thrown.
@@ -174,6 +175,8 @@ def _is_warning(finding: Finding, lines: list[Line]) -> bool:
         return finding.signature.warning and not _was_thrown(finding.text, finding.trace)
     if finding.kind.outcome == "fatal" or finding.xid:  # a faulted context stays dead, however calmly that is logged
         return False
+    if finding.text.startswith("│") and _in_julia_warning(finding.index, lines):
+        return True
     if not (trace := finding.trace):
         return tone.is_warning(finding.text) or tone.says_recovered(finding.text)
     if trace.is_housekeeping:
@@ -186,3 +189,10 @@ def _is_warning(finding: Finding, lines: list[Line]) -> bool:
     if trace.reaches_main and tone.is_information(finding.line.text):
         return False  # a wrapper passes on all that its child prints at this level
     return (calm and not trace.reaches_main and tone.says_recovered(before)) or tone.is_warning(header)
+
+
+def _in_julia_warning(index: int, lines: list[Line]) -> bool:
+    """Only the first line of a log record has its level."""
+    above = (line.text for line in reversed(lines[max(index - _LONGEST_RECORD, 0) : index]))
+    head = next((text for text in above if not text.startswith("│")), "")
+    return head.startswith(("┌ Warning", "┌ Info", "┌ Debug"))

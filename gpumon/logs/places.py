@@ -36,7 +36,8 @@ def trace_of(failure: Failure, root: Finding, rank: int | None, reading: Reading
         from_bystanders = echo and raised is not root
         if not from_bystanders and (rank is None or reading.lines[trace.start].rank in (None, rank)):
             candidates.append(trace)
-    candidates.sort(key=lambda trace: trace is not root.trace)
+    # Julia's trace follows its error, so one just above is the outer task's.
+    candidates.sort(key=lambda trace: (trace is not root.trace, trace.language == "julia" and trace.start < root.index))
     return next((trace for trace in candidates if trace.users_frame), candidates[0] if candidates else None)
 
 

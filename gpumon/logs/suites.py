@@ -8,7 +8,7 @@ from gpumon.logs.lines import Line
 from gpumon.logs.patterns import compiled
 from gpumon.logs.pytest_traces import HEADINGS
 
-_SIGNS = ("=== ", ".py::", "[ RUN ", ") ... ", " Test ", "E  ", " passed")
+_SIGNS = ("=== ", ".py::", "[ RUN ", ") ... ", " Test ", "E  ", " passed", "Ran ", "Test Summary:", "AssertionError")
 _PYTEST_SECTION = r"={3,} (\w.*?) ={3,}$"
 _PASSES = ("PASSES", "XFAILURES", "XPASSES")
 _TEST_STARTS = r"\S+\.py::\S|\[ RUN +\] |test\w* \([\w.]+\) \.\.\. "
@@ -19,7 +19,12 @@ _PYTEST_PROGRESS = r"[.FEsxX]+(?: +\[ *\d+%\])?$"
 _CTEST_RESULT = r" *\d+/\d+ Test +#(\d+): "
 _LOCAL = r"\w+ += "
 _SOURCE = r" {2}"  # the failing line's "> " is gone, as a quotation's prefix
-_COMPARED = r"E +(?:[-+?] |(?:AssertionError: )?assert |(?:Expected regex|Regex|Actual message|Input): )"
+_COMPARED = (
+    r"E +(?:[-+?] |(?:AssertionError: )?assert |(?:Expected regex|Regex|Actual message|Input): )"
+    r"|(?:E +)?AssertionError: ['\"].*['\"] (?:!=|does not match|(?:not|unexpectedly) found in) "  # unittest
+    r"|(?:Which is|Actual|Evaluated): .*\"|\"[^\"]*\"$"  # GoogleTest and Test.jl
+)
+_ALL_PASSED = r"OK(?: \((?:skipped|expected failures)=.*)?$|Test Summary: *\| +Pass(?: +Broken)? +Total"
 _QUOTES_HARDWARE = "A failed test quotes a hardware error, which may be real or part of the test."
 _BEFORE_PASSES = "A hardware error was printed just before a run of tests passed, so a test may have provoked it."
 _QUIET_RUN = 50  # lines: `pytest -q` does not say where it starts
@@ -41,8 +46,10 @@ def discount(reading: Reading, catalog: Catalog) -> None:
     in_full = [finding.text[1:].lstrip() for finding in reading.findings if finding.text.startswith("E  ")]
     for finding in reading.findings:
         index = finding.index
-        if _is_cut_from(finding.text, in_full):
+        if _sums_up(finding, in_full):
             finding.recast("failed-check", catalog)
+        elif "AssertionError: " in finding.text and finding.anchor < finding.text.find("' not found in "):
+            finding.recast("assertion", catalog)
         if index in ctests:
             finding.rank = None  # `ctest -V` numbers each test's lines just as srun numbers a rank's
         if (index in passed or ctests.get(index) or sections.get(index) in _PASSES) and not _from_outside(finding):
@@ -53,11 +60,13 @@ def discount(reading: Reading, catalog: Catalog) -> None:
             finding.recast("gpu-error", catalog, _BEFORE_PASSES)
 
 
-def _is_cut_from(text: str, errors: list[str]) -> bool:
-    """pytest's summary cuts each error to the terminal's width, and what is left can read as another."""
-    if not text.startswith(("FAILED ", "ERROR ")) or not text.endswith("..."):
+def _sums_up(finding: Finding, errors: list[str]) -> bool:
+    """pytest's summary keeps only the start of each error, and that can read as another."""
+    if not finding.text.startswith(("FAILED ", "ERROR ")):
         return False
-    start = text.partition(" - ")[2].removesuffix("...")
+    start = finding.text.partition(" - ")[2].removesuffix("...")
+    if finding.kind_name in ("assertion", "exception"):
+        start = start.partition(":")[0]
     return bool(start) and any(error.startswith(start) for error in errors)
 
 
@@ -125,7 +134,7 @@ def _before_a_dot(lines: list[Line]) -> Iterator[int]:
 
 
 def _runs_that_passed(lines: list[Line]) -> Iterator[tuple[range, bool]]:
-    """The lines of each run of pytest in which nothing failed, and whether its heading shows where it began."""
+    """The lines of each run of tests in which nothing failed, and whether its heading shows where it began."""
     start, announced = 0, False
     for index, line in enumerate(lines):
         text = line.text
@@ -138,6 +147,9 @@ def _runs_that_passed(lines: list[Line]) -> Iterator[tuple[range, bool]]:
             if "passed" in outcomes and not outcomes & {"failed", "error", "errors"}:
                 yield range(start if announced else max(start, index - _QUIET_RUN), index), announced
             start, announced = index, False
+        elif text.startswith(("OK", "Test Summary:")) and compiled(_ALL_PASSED).match(text[:300]):
+            if text[0] == "T" or any(each.text.startswith("Ran ") for each in lines[max(index - 2, 0) : index]):
+                yield range(max(index - _QUIET_RUN, 0), index), False
         elif _follows_a_gap(lines, index):
             start, announced = index, False
 

@@ -7,6 +7,11 @@ _QUOTED = any_of(
     r"^\s*(?:\$|\+|>>>|julia>|#|//)\s(?!.* FAILED$)|\| *e?grep\b",
     r"\b(?:PASSED|XFAIL|SKIPPED)\b|\[ +(?:RUN|OK) +\]|\.\.\. ok$| Passed +\d",
 )
+_LISTED = any_of(
+    r"^ +\d+ \| (?![A-Z]+ +\|)",  # a compiler's listing
+    r"^ {2,6}--?[A-Za-z][\w-]*[^:]{0,60}?\S {2,}\w",  # an option in a program's help
+    r"^ +(?:Expected|Expression): |\|(?: +\d+){2,5} +[\dm.]+s$",  # what a test wanted, and a row of Test.jl's totals
+)
 _PROSE = any_of(
     r"(?<![\w\[/-])I(?:['\u2019](?:m|ve|d)| (?:am|get|got|have|had|see|saw|tried|ran|run|was|think|do|did|can)n?)\b",
     r"(?<![\w\[/-])I (?:also|keep|use|used|checked|found|suspect|wonder)\b",
@@ -46,7 +51,7 @@ _RECOVERY = any_of(
 )
 _PROGRESS = any_of(
     r"(?<![a-z])(?:step|epoch|iter(?:ation)?|batch|frame|timestep|cycle|round|trial|episode|event|update)s?"
-    r"['\"]?[\s:=\[(]{0,8}\d",
+    r"['\"]?[\s:=\[(]{0,8}\d(?!\d*/[a-z])",
     r"loss['\"]?\s{0,4}[:=]?\s{0,4}-?(?:\d|nan)|\b(?:accuracy|acc|residual|energy) ?[:=] ?-?\d",
     r"\d ?(?:it/s|s/it|t/s|(?:tok(?:en)?|sample|im(?:g|age))s?(?:/s| per s)|m?s/step|fps|gflop|[kmg]h/s|ns/day)",
     r"\b(?:process(?:ed|ing)|completed|generated|rendered) (?:[a-z]+ )?#?\d|^\s*t(?:ime)? ?= ?\d",
@@ -77,6 +82,11 @@ _NEAR = 300  # a level or a remark further into a line is part of its message
 def only_mentions(text: str) -> bool:
     """Quoted source, a shell command, the name of a test that passed, or a person's own words."""
     return bool(compiled(_QUOTED).search(text)) or is_prose(text)
+
+
+def is_listing(line: str) -> bool:
+    """Like `only_mentions`, but told by the whole line's layout, indentation included."""
+    return len(line) < 2 * _NEAR and bool(compiled(_LISTED).search(line))
 
 
 def is_prose(text: str) -> bool:

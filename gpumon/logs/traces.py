@@ -33,7 +33,7 @@ _PYTHON_FRAME = (
     r'File "(?P<file>[^"]+)", line (?P<line>\d{1,9})(?:,? in (?P<function>[\w<>.]+))?'
     r"|^File (?P<file2>\S+):(?P<line2>\d{1,9})(?:, in (?P<function2>[\w<>.]+)|$)"  # IPython
     r"|^(?:Cell|Input) (?P<file3>In ?\[\d+\]), (?:in <cell )?line:? (?P<line3>\d{1,9})"
-    r"|^│ (?P<file4>\S+):(?P<line4>\d{1,9}) in (?P<function4>[\w<>.]+)?"  # Rich
+    r"|^ *│ (?P<file4>\S+):(?P<line4>\d{1,9})(?: in (?P<function4>[\w<>.]+)?| +│)"  # Rich
 )
 RAISED = r"(?:[A-Za-z_][\w<>]*\.)*_?[A-Z]\w*[a-z]\w*(?=:|$)|[a-z_][\w.]*\.(?:error|timeout|gaierror)(?=:)"
 _JULIA_CALL = r"\s*\[\d+\] (?P<function>[^\s(]*)"
@@ -129,6 +129,7 @@ def _no_digits(text: str) -> str:
 
 def _python(lines: list[Line]) -> Iterator[Trace]:
     unfinished: dict[str, _Open] = {}
+    last: Trace | None = None
     for index, line in enumerate(lines):
         text = line.text[:LONGEST_FRAME]
         current = unfinished.get(line.speaker)
@@ -143,6 +144,9 @@ def _python(lines: list[Line]) -> Iterator[Trace]:
             continue
         text = current.unindented(text) if current else text
         if frames := [_frame(match) for match in compiled(_PYTHON_FRAME).finditer(text)]:
+            if not current and last and text.endswith(":") and last.raised.startswith("taichi."):
+                last.frames += frames  # Taichi gives the place inside its kernel as part of the message
+                continue
             if not current:  # the header was cut off
                 margin = text.partition('  File "')[0] if '  File "' in text else ""
                 current = unfinished[line.speaker] = _Open(Trace("python", index), margin)
@@ -150,7 +154,7 @@ def _python(lines: list[Line]) -> Iterator[Trace]:
             current.trace.body.append(index)
             current.strays = 0
         elif current and _ends_trace(current, index, text):
-            yield unfinished.pop(line.speaker).close()
+            yield (last := unfinished.pop(line.speaker).close())
     yield from (current.close() for current in unfinished.values())
 
 
@@ -177,10 +181,12 @@ def _innermost_first(lines: list[Line]) -> Iterator[Trace]:
     """Julia's, gdb's, PyTorch's C++ and the sanitizers' traces, which follow their error."""
     trace: Trace | None = None
     function = None
+    candidates = False  # the methods that a MethodError suggests have places too
     for index, line in enumerate(lines):
         text = line.text[:LONGEST_FRAME]
         opening = text.lstrip()[:1]
-        if opening not in ("[", "@", "#", "f", "="):
+        candidates = text.endswith("Closest candidates are:") or (candidates and opening not in ("S", "["))
+        if candidates or opening not in ("[", "@", "#", "f", "="):
             continue
         call = compiled(_JULIA_CALL).match(text) if opening == "[" else None
         if call:

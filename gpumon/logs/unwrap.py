@@ -30,10 +30,12 @@ _FRESH_START = re.compile(
     r"""\s*$ | [|+].*[|+]\s*$ | \s*(?:File\ "|Traceback\ \(|Stacktrace:|frame\ \#\d|={9}\ |what\(\):|terminate\ called)
     | \[(?:rank\d|\ *\d+\.\d{6}\]|[EWIF]\ ?\d\d|\d{4}-\d\d) | \d{4}-\d\d-\d\d[T\ ]\d\d:
     | \d\d:\d\d:\d\d[ ] | [EWIF]\d{4}\ \d\d: | \ *\d+/\d+\ Test\ +\#
-    | Fatal\ Python\ error: | (?:Aborted|Segmentation\ fault|Killed)(?:\ \(core\ dumped\))?$
+    | \S+:\ line\ \d+:\  | Fatal\ Python\ error: | (?:Aborted|Segmentation\ fault|Killed)(?:\ \(core\ dumped\))?$
     | (?:ERROR|WARNING|INFO|NVRM)[:\ ] | (?:[a-z_][\w.]*\.)?[A-Z]\w+(?:Error|Exception):\ """,
     re.VERBOSE,
 )
+_BOX_EDGES = ("│", "╮", "╯")
+_FOLDED_PATH = re.compile(r"( *│ \S*/\S*) │$")
 _PYTEST_LINES = ("E   ", "_ _ _")
 _UNDERLINE = re.compile(r"[ |]*[\^~]+$")  # often just as long as the source line above it
 _TABLE_ROW = re.compile(r"\| ((?:Warning|Error|Info)[^|]{0,12}?)? {2,40}\| ([^|]{20,200})  \|$")
@@ -90,6 +92,19 @@ def inside_cells(lines: "list[Line]") -> "list[Line]":
     return joined
 
 
+def inside_boxes(lines: "list[Line]") -> "list[Line]":
+    """Join the rows over which Rich folds a frame's path."""
+    joined: list[Line] = []
+    for line in lines:
+        above = joined[-1].text if joined else ""
+        folded = above.endswith("│") and len(above) < _LONGEST_CELL and _FOLDED_PATH.match(above)
+        if folded and (row := line.text.lstrip()).startswith("│ "):
+            joined[-1].text = folded[1] + row[1 if row.startswith("│ in ") else 2 :]
+        else:
+            joined.append(line)
+    return joined
+
+
 def under_headings(lines: "list[Line]") -> "list[Line]":
     """Join a bare "Fatal error:", or an exception's line that ends in a colon, to the message below it."""
     joined: list[Line] = []
@@ -141,6 +156,7 @@ def _may_continue(line: "Line", following: "Line") -> bool:
     return (
         following.number > line.number
         and not line.text.endswith(_RULES)
+        and not line.text.rstrip().endswith(_BOX_EDGES)
         and following.speaker in ("", line.speaker)
         and not _FRESH_START.match(following.text)
         and not following.text.startswith(_PYTEST_LINES)
