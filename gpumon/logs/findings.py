@@ -66,3 +66,5 @@ class Reading(Struct):
     clues: list[Clue] = []
     marks: list[Mark] = []
     in_trace: set[int] = set()
+    opening: str = ""  # the log's first line
+    earlier: list[str] = []  # the last lines before these, of a growing log whose past has been dropped

@@ -16,6 +16,7 @@ from gpumon.logs.own_words import without_verdicts
 from gpumon.logs.survival import LONG_AFTER
 
 HEAD = 8 << 10  # where a program says what it is
+_TAIL = 2 << 10  # enough to hold the last step that it printed
 
 
 class _Calm(NamedTuple):
@@ -32,7 +33,7 @@ class LogReader:
         self.source = source
         self._catalog = catalog
         self._excerpts = Excerpts(catalog.alarms)
-        self._head = b""
+        self._head = self._tail = self._forgotten = b""
         self._cleaned: dict[Excerpt, list[Line]] = {}  # as a log grows, only its last excerpt changes
         self._cached: tuple[object, list[Crash]] = (None, [])
         self._calm: _Calm | None = None
@@ -49,6 +50,7 @@ class LogReader:
     def feed(self, data: bytes) -> bool:
         """Take the next bytes, cut anywhere. True if they hold something that may be an error."""
         self._head += data[: HEAD - len(self._head)]
+        self._tail = (self._tail + data[-_TAIL:])[-_TAIL:]
         return self._excerpts.feed(data)
 
     def would_hit(self, data: bytes) -> bool:
@@ -56,7 +58,8 @@ class LogReader:
         return bool(self._excerpts.hits_in(data))
 
     def forget(self) -> None:
-        """Drop all that has been read, but for the line count and which stack the job uses."""
+        """Drop all that has been read, but for the line count and the log's two ends."""
+        self._forgotten = self._tail
         self._excerpts.forget()
         self._cleaned = {}
         self._cached, self._calm = (None, []), None
@@ -88,7 +91,10 @@ class LogReader:
             for excerpt in self._excerpts.kept(final)
         }
         lines = without_verdicts([line for lines in self._cleaned.values() for line in lines])
-        return read_lines(lines, self._catalog)
+        reading = read_lines(lines, self._catalog)
+        reading.opening = self._head.partition(b"\n")[0].decode("utf-8-sig", "replace")
+        reading.earlier = self._forgotten.decode(errors="replace").splitlines()
+        return reading
 
     def _describe(self, reading: Reading, final: bool) -> list[Crash]:
         catalog = self._catalog

@@ -3,9 +3,11 @@
 import re
 from collections.abc import Iterable
 
-from gpumon.logs import tone
+from gpumon.logs import prefixes, tone
 from gpumon.logs.findings import Reading
+from gpumon.logs.lines import Line
 from gpumon.logs.patterns import compiled
+from gpumon.untrusted import plain
 
 _LOOKBACK = 50  # lines
 _COUNTER = r"(?i)(?<![a-z])(step|epoch|iter(?:ation)?|batch|timestep|cycle|episode)s?['\"]?[\s:=\[(]{0,8}(\d{1,15})"
@@ -14,13 +16,13 @@ _TIME = r"\d+(?:[-/:.,T]\d+){2,}"
 
 def starts_over(reading: Reading, start: int, following: list[str]) -> bool:
     """`start` is the index of the traceback's first line, and `following` is what the job printed after it."""
-    if not start:
-        return False
-    first = reading.lines[0]
-    opening = first.number == 1 and not tone.shows_progress(first.text) and _timeless(first.text)
-    if opening and opening in map(_timeless, following[:_LOOKBACK]):
+    above = [*reading.earlier, *(line.text for line in reading.lines[max(start - _LOOKBACK, 0) : start])]
+    opening = Line(1, 0, plain(reading.opening))
+    prefixes.strip(opening)
+    said = above and not tone.shows_progress(opening.text) and _timeless(opening.text)
+    if said and said in map(_timeless, following[:_LOOKBACK]):
         return True
-    names, before = _counters(line.text for line in reversed(reading.lines[max(start - _LOOKBACK, 0) : start]))
+    names, before = _counters(reversed(above[-_LOOKBACK:]))
     return bool(names) and () < _counters(following, names)[1] < before
 
 

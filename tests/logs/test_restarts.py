@@ -2,6 +2,8 @@
 
 import pytest
 
+from gpumon.logs.catalog import load_catalog
+from gpumon.logs.reader import LogReader
 from tests.logs.reading import OUT_OF_MEMORY, only, steps, traceback
 
 CRASH = traceback(OUT_OF_MEMORY)
@@ -35,3 +37,11 @@ def test_a_new_run_leaves_the_crash_an_incident(log, final):
 )
 def test_a_job_that_caught_the_error_has_survived_it(log):
     assert only(log).survived
+
+
+def test_a_growing_log_remembers_the_step_from_before_its_latest_crash():
+    reader = LogReader("job.log", load_catalog())
+    reader.feed(steps(0, 50).encode())
+    reader.forget()
+    reader.feed((CRASH + steps(0, 10)).encode())
+    assert [crash.survived for crash in reader.crashes()] == [False]
