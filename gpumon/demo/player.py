@@ -81,7 +81,7 @@ class Player:
         path, start = self._folder / scene.log, time.monotonic()
         if scene.probe:
             self._probes[scene.gpu] = scene.probe
-        process = JobProcess(scene.pid, scene.command, f"process {scene.pid}", start + 2)
+        process = JobProcess(scene.pid, scene.command, f"process {scene.pid}", start)
         with path.open("w", encoding="utf-8") as log:
             self._follower.add(str(path))
             self._emit(JobSeen(start, process, (os.path.realpath(path),)))

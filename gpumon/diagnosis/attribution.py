@@ -12,6 +12,7 @@ from gpumon.model import Gpu
 
 STILL_RUNNING = 3.0  # samples are a second apart, and a dying process leaves the list before its last line is read
 AT_THE_CRASH = 5.0
+_READING_LAG = 0.15  # a process this young when the error was read is the next run's
 
 
 class Attribution(Struct, frozen=True):
@@ -26,7 +27,7 @@ def gpu_processes(seen: CrashSeen, machine: Machine) -> tuple[JobProcess, ...]:
     writers |= {pid: job.process for pid, job in machine.jobs.items() if seen.path in job.outputs}
     on_gpus = machine.listed_since(seen.time - STILL_RUNNING)
     on_gpus |= {each.xid.pid for each in machine.xids if each.xid.pid and abs(seen.time - each.xid.time) < AT_THE_CRASH}
-    found = [process for pid, process in writers.items() if pid in on_gpus]
+    found = [each for pid, each in writers.items() if pid in on_gpus and each.started < seen.time - _READING_LAG]
     # Of two runs in quick succession, the first had left the GPU before the second started.
     newest = max((process.started for process in found), default=0.0)
     current = machine.listed_since(newest + 1) | {pid for gpu in machine.gpus.values() for pid in gpu.pids}

@@ -179,7 +179,8 @@ class Correlator:
             if case.stale:
                 self._gather(case, time)
             cards = {self.machine.card_of(each.uuid) for each in case.attribution.gpus}
-            if time <= case.gathering_until and gpu.uuid in cards and not case.survived:
+            until = min(case.gathering_until, gathering.bears_until(case, self.machine))
+            if time <= until and gpu.uuid in cards and not case.survived:
                 return True
         return False
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from gpumon.diagnosis.attribution import AT_THE_CRASH
 from gpumon.diagnosis.case import Case
 from gpumon.diagnosis.facts import GpuFacts
 from gpumon.diagnosis.gpu_evidence import LOOKBACK
@@ -11,24 +12,36 @@ from gpumon.model import NotChecked
 
 PLOTTED = 300.0
 KERNEL_FAULT_LAG = 1.0  # a job's own Xid comes before its error message, give or take delivery
+_NEXT_SAMPLES = 2.0
 _PER_JOB = ("application", "aftermath")  # the rest are the card's, and bear on every job on it
 
 
 def gather(case: Case, machine: Machine, previous_crash: float) -> None:
     """Refresh `case.gpus` and `case.elsewhere`, and claim the job's own Xids."""
-    # Process start times are good to a second or so.
+    # What happened just before a process started may be why it could not.
     started = min((process.started - 2 for process in case.processes), default=previous_crash)
     since = max(case.time - LOOKBACK, min(started, case.time - KERNEL_FAULT_LAG))
     if case.failed_gpu:
         since = case.time - 3
-    nearby = [record for record in machine.xids if record.last_seen >= since]
+    until = bears_until(case, machine)
+    nearby = [record for record in machine.xids if record.last_seen >= since and record.xid.time <= until]
     cards = {machine.card_of(gpu.uuid) for gpu in case.attribution.gpus}
     own = [record for record in nearby if record.gpu.uuid in cards and _is_own(record, case, machine)]
     for record in own:
         record.owner = record.owner or case.id
     others = [each for each in nearby if each not in own and abs(each.xid.time - case.time) < 5]
     case.elsewhere = tuple((record.gpu, record.xid) for record in others[:5])
-    case.gpus = tuple(_facts(case, machine, own, since))
+    case.gpus = tuple(_facts(case, machine, own, since, until))
+
+
+def bears_until(case: Case, machine: Machine) -> float:
+    """A card may tell of its failure late, but what it does once a job with an error of its own has left is not why."""
+    if case.failed_gpu or not case.crash or case.crash.nature not in ("host", "allocation"):
+        return float("inf")
+    if not case.on_gpus:
+        return case.time + AT_THE_CRASH
+    listed = (when for gpu in machine.gpus.values() for pid, when in gpu.seen.items() if pid in case.on_gpus)
+    return max([case.time, *listed]) + _NEXT_SAMPLES
 
 
 def _is_own(record: XidRecord, case: Case, machine: Machine) -> bool:
@@ -49,10 +62,10 @@ def _is_own(record: XidRecord, case: Case, machine: Machine) -> bool:
     return record.meaning == "aftermath" or bool(crash and crash.nature not in ("host", "allocation"))
 
 
-def _facts(case: Case, machine: Machine, own: list[XidRecord], since: float) -> Iterator[GpuFacts]:
+def _facts(case: Case, machine: Machine, own: list[XidRecord], since: float, until: float) -> Iterator[GpuFacts]:
     for gpu in case.attribution.gpus:
         history, card = machine.gpus[gpu.uuid], machine.card_of(gpu.uuid)
-        samples = tuple(sample for sample in history.samples if sample.time >= case.time - PLOTTED)
+        samples = tuple(sample for sample in history.samples if case.time - PLOTTED <= sample.time <= until)
         by_code = {record.xid.code: record.xid for record in reversed(own) if record.gpu.uuid == card}
         in_order = tuple(sorted(by_code.values(), key=lambda xid: xid.time))
         yield GpuFacts(gpu, samples, in_order, since, history.silent)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from msgspec import Struct
 
-from gpumon.diagnosis.gpu_evidence import HARDWARE_SLOWDOWNS, needed_recovery
+from gpumon.diagnosis.gpu_evidence import HARDWARE_SLOWDOWNS, LOOKBACK, needed_recovery
 from gpumon.diagnosis.machine import GpuHistory, Machine, XidRecord
 from gpumon.events import GpuEvent, GpuSilent, Sample, Xid
 from gpumon.gpu import visible, xids
@@ -36,8 +36,8 @@ def raised_by(event: GpuEvent, machine: Machine) -> Iterator[Alarm]:
 def _changes(history: GpuHistory) -> Iterator[Alarm]:
     gpu, now = history.found.gpu, history.samples[-1]
     before = history.samples[-2] if len(history.samples) > 1 else Sample(0, gpu.uuid)
-    if now.lost and not before.lost:
-        yield Alarm(gpu, "lost")
+    if now.lost and not before.lost and not _lost_lately(history):
+        yield Alarm(gpu, f"lost at {now.time}")
     if rise([before, now], "ecc_uncorrected") or rise([before, now], "remap_failed"):
         yield Alarm(gpu, "memory error")
     elif now.remap_failed and before.remap_failed is None:
@@ -51,6 +51,12 @@ def _changes(history: GpuHistory) -> Iterator[Alarm]:
     for name in HARDWARE_SLOWDOWNS:
         if name in (now.slowdown or ()) and name in (before.slowdown or ()):
             yield Alarm(gpu, name, f"A {name} is active: check the card's cooling and power.")
+
+
+def _lost_lately(history: GpuHistory) -> bool:
+    """A GPU that comes and goes is one failure, until it has stayed for a while."""
+    *earlier, now = history.samples
+    return any(sample.lost and now.time - sample.time < LOOKBACK for sample in earlier)
 
 
 def unclaimed_xids(machine: Machine, now: float, is_probing: Callable[[str], bool]) -> Iterator[XidRecord]:

@@ -18,6 +18,7 @@ JUST_BEFORE = 10.0
 HARDWARE_SLOWDOWNS = ("hardware thermal slowdown", "power brake")
 
 LOST = Verdict("hardware", "likely", None, "The GPU has dropped off the bus and no longer answers.")
+BACK = Verdict("undetermined", None, "hardware", "The GPU was lost and came back: a reset, or its link or power.")
 SILENT = Verdict("undetermined", None, None, "The driver has stopped answering for the GPU: driver or hardware.")
 UNCORRECTABLE = Verdict("hardware", "confirmed", None, "The GPU had an uncorrectable memory error.")
 REMAP_FAILED = Verdict("hardware", "confirmed", None, "The GPU failed to retire a bad row of its memory.")
@@ -94,6 +95,8 @@ def _state(facts: GpuFacts, crash_time: float) -> Iterator[Finding]:
         yield Finding(Evidence("counters", "hardware", "NVML reports the GPU as lost."), LOST)
     elif facts.silent:
         yield Finding(Evidence("counters", None, "NVML calls for this GPU do not return."), SILENT)
+    elif any(sample.lost for sample in facts.samples if sample.time >= max(facts.since, crash_time - JUST_BEFORE)):
+        yield Finding(Evidence("counters", "hardware", "NVML reported the GPU as lost, and then found it again."), BACK)
     if latest and (remedy := needed_recovery(latest)):
         yield Finding(Evidence("counters", None, f"The driver asks for recovery: {remedy}."))
     if slowdown := hardware_slowdown(facts, crash_time):

@@ -161,7 +161,7 @@ def _is_cleared(gpu: GpuFacts, facts: Facts) -> bool:
     if any(xids.describe(xid).meaning in ("unclear", "driver") for xid in gpu.xids):
         return False
     samples = gpu_evidence.around(gpu, facts.time)
-    if samples and gpu_evidence.needed_recovery(samples[-1]):
+    if any(sample.lost for sample in samples) or (samples and gpu_evidence.needed_recovery(samples[-1])):
         return False
     if facts.past:  # nobody watched the counters, so an error among the totals may be this crash's
         spotless = not any(each.ecc_uncorrected or each.remap_pending or each.remap_failed for each in samples)

@@ -7,6 +7,7 @@ import socket
 import stat
 import time
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 
 import psutil
 
@@ -23,12 +24,17 @@ def describe(pid: int) -> JobProcess | None:
         process = psutil.Process(pid)
         with process.oneshot():
             environment, command = process.environ(), tuple(process.cmdline())
-            started = time.monotonic() - (time.time() - process.create_time())
             group = _group(pid, process.ppid(), environment)
             visible = environment.get("CUDA_VISIBLE_DEVICES")
-            return JobProcess(pid, command, group, started, visible, place_in_job(environment))
+            return JobProcess(pid, command, group, _started(pid), visible, place_in_job(environment))
     except (psutil.Error, OSError):
         return None
+
+
+def _started(pid: int) -> float:
+    """On the monotonic clock. psutil goes by the wall clock's time of boot, which is out by up to a second."""
+    ticks = int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[19])
+    return time.monotonic() - (time.clock_gettime(time.CLOCK_BOOTTIME) - ticks / os.sysconf("SC_CLK_TCK"))
 
 
 def host_name() -> str:

@@ -95,6 +95,65 @@ def test_a_failed_gpu_is_one_incident_with_no_log_line(fault, expected):
     assert (incident.verdict.label, incident.error, scenario.launched) == (expected, None, [])
 
 
+def lose(scenario, seconds):
+    scenario.readings[0] = {"missing": {"temperature": "GPU lost"}}
+    scenario.wait(seconds)
+    scenario.readings[0] = {}
+
+
+@pytest.mark.parametrize(("healthy_for", "incidents"), [(20, 1), (70, 2)])
+def test_a_gpu_that_is_lost_again_is_a_new_incident_once_it_has_stayed_a_while(healthy_for, incidents):
+    scenario = Scenario()
+    lose(scenario, 40)
+    scenario.wait(healthy_for)
+    lose(scenario, 40)
+    assert [each.verdict.label for each in scenario.told("incident")] == ["likely hardware"] * incidents
+
+
+def test_a_brief_loss_still_leans_hardware():
+    scenario = Scenario()
+    lose(scenario, 5)
+    scenario.wait(5)
+    assert [each.verdict.label for each in scenario.told("update")] == ["undetermined, leans hardware"]
+
+
+def test_a_clean_probe_does_not_clear_a_gpu_that_was_briefly_lost():
+    scenario = Scenario()
+    scenario.start_job(40, on=0)
+    scenario.log(crashes.FAULT)
+    lose(scenario, 2)
+    scenario.answer_probe()
+    assert scenario.correlator.cases[0].incident.verdict.cause == "undetermined"
+
+
+@pytest.mark.parametrize(("left", "causes"), [(True, ["code", "hardware"]), (False, ["hardware"])])
+def test_a_fault_after_the_job_has_left_is_not_the_cause_of_its_typo(left, causes):
+    scenario = Scenario()
+    scenario.start_job(40, on=0)
+    scenario.log(crashes.TYPO)
+    if left:
+        scenario.readings[0]["processes"] = ()
+    scenario.wait(12)
+    scenario.readings[0]["ecc_uncorrected"] = 1
+    scenario.xid(48)
+    scenario.wait(3)
+    assert [case.incident.verdict.cause for case in scenario.correlator.cases] == causes
+
+
+def test_a_run_that_starts_straight_after_a_crash_is_not_the_one_that_crashed():
+    scenario = Scenario(gpus=2, auto_probe=False)
+    scenario.start_job(40, on=0)
+    scenario.log(crashes.TYPO)
+    scenario.readings[0]["processes"] = ()
+    scenario.start_job(41, on=1)
+    scenario.wait(20)
+    scenario.xid(48, on=1)
+    scenario.log(crashes.FAULT)
+    scenario.wait(3)
+    judged = [case.incident for case in scenario.correlator.cases]
+    assert [(each.verdict.cause, each.gpu.index) for each in judged] == [("code", 0), ("hardware", 1)]
+
+
 def test_a_driver_that_stops_answering_is_undetermined():
     scenario = Scenario()
     scenario.readings.clear()
