@@ -12,11 +12,13 @@ from gpumon import userfiles
 from gpumon.errors import InputError
 from gpumon.logs import cuda_errors
 from gpumon.logs.anchors import Anchors
-from gpumon.logs.patterns import group_name
+from gpumon.logs.patterns import compiled, group_name
 from gpumon.logs.signature import Kind, Lead, Matcher, Signature, Stack, Text
 
 USER_STACK = "user"
 _HERE = Path(__file__).parent
+# An environment called jax or torch is no mark of what the job imports.
+_IN_ENVIRONMENTS_PATH = rb"[^\s\"':]{0,200}?[/\\](?:(?:site|dist)-packages|(?:bin|lib)/python)"
 
 
 class UserFile(Stack, frozen=True, kw_only=True):
@@ -59,7 +61,10 @@ class Catalog:
         for anchors in (self.alarms, self._details):
             for end, index in anchors.find(data):
                 text = anchors.texts[index]
-                yield end - len(text), end, self._rules[text]
+                rules = self._rules[text]
+                if compiled(_IN_ENVIRONMENTS_PATH).match(data, end - 1):
+                    rules = [rule for rule in rules if rule.entry]
+                yield end - len(text), end, rules
 
 
 def load_catalog() -> Catalog:

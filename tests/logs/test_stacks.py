@@ -10,7 +10,7 @@ from gpumon.diagnosis.postmortem import explain_logs
 from gpumon.logs import cuda_errors
 from gpumon.logs.catalog import load_catalog, stack_mistakes
 from gpumon.logs.files import log_files
-from tests.logs.reading import read, samples
+from tests.logs.reading import FAULT, only, read, samples, traceback
 
 SAMPLES = samples()
 with Path(cuda_errors.__file__).with_suffix(".csv").open(encoding="utf-8") as table:
@@ -37,6 +37,13 @@ def test_sample(name, tmp_path):
     assert advice
     assert sample.step in advice
     assert not re.search(r"\{(command|arguments|test)\}", advice)
+
+
+@pytest.mark.parametrize("environment", ["/conda/envs/jax", "/conda/envs/cupy-13", "/home/u/taichi/.venv"])
+def test_an_environments_name_is_no_mark_of_a_stack(environment):
+    log = "+ /opt/venv/bin/python train.py\n" + traceback(FAULT)
+    named, plain = only(log.replace("/opt/venv", environment)), only(log)
+    assert (named.error.stack, named.steps) == ("pytorch", plain.steps)
 
 
 def test_every_stack_has_samples():
